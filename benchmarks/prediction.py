@@ -80,7 +80,7 @@ def main() -> None:
         draws = []
         for _ in range(100):
             shuffled = table.sample(frac=1, random_state=random)
-            known = shuffled.drop_duplicates("parent")[:count].drop(columns="a")
+            known = shuffled.drop_duplicates("parent")[:count]
             rest = table[~table["parent"].isin(known["parent"])]
             draws.append(Predictor(known).predict(rest).join(rest[V1]).assign(truth=rest["abs_t1"]))
         rows = pd.concat(draws)

@@ -8,19 +8,22 @@ from numpy.linalg import norm
 
 from screening.chemistry import V1_NAMES
 from screening.hde.terms import Array
-from screening.models.process import Covariances, Points, Prior, Process
+from screening.models.covariance import Covariances, Points
+from screening.models.process import Prior, Process
 from screening.models.published import (
+    POWER_OF_A,
     TRAINING_TABLE,
     best_published_value,
     log_pressure_factor,
     published_value,
 )
 
+# The others are modelled at a given a, without the power of a that they are known to follow.
 PRIORS = {
-    "abs_t1": Prior(typical=0.49, trend=0.06, noise=0.002, formula_error=0.04),
-    "v": Prior(typical=15.0, trend=0.04, noise=0.002, formula_error=0.025),
-    "R": Prior(typical=0.28, trend=0.08, noise=0.005, formula_error=0.075),
     "a": Prior(typical=3.87, trend=0.025, noise=0.0005, formula_error=0.008),
+    "abs_t1": Prior(typical=0.49, trend=0.02, noise=0.002, formula_error=0.025),
+    "v": Prior(typical=15.0, trend=0.025, noise=0.002, formula_error=0.025),
+    "R": Prior(typical=0.28, trend=0.08, noise=0.01, formula_error=0.075, roughness=1.5),
 }
 INPUTS = (*V1_NAMES, "pressure")
 MIN_PARENTS = 4  # with fewer, cross-validation cannot tell a fit from luck
@@ -35,7 +38,7 @@ _CHUNK = 100_000  # matrix elements at a time, so that the temporaries stay in t
 
 
 class Predictor:
-    """Fitted to usable results of one preset: a table with `parent`, `INPUTS` and the quantities.
+    """Fitted to usable results of one preset: a table with `parent`, `INPUTS`, a and the others.
 
     A quantity follows its published formula until `MIN_PARENTS` parents are computed and a
     Gaussian process predicts left-out parents as well as the formula would. `fitted` says which.
@@ -64,20 +67,26 @@ class Predictor:
         self._miss_weights: dict[str, Array] = {}
         own = slice(len(anchors), None)
         kinship = covariances.similarity(_MISS_RANGE)[own, own] + _MISS_SCATTER * np.eye(len(rows))
-        for name in (name for name in PRIORS if name in results):
-            computed = np.log(rows[name].to_numpy(float))
-            y = np.concatenate([np.log(best_published_value(name, anchors)), computed])
-            process = Process(
-                covariances, y - _prior_mean(name, inputs), len(anchors), PRIORS[name]
+        logs = {
+            name: np.log(
+                np.concatenate([best_published_value(name, anchors), rows[name]], dtype=float)
             )
-            self._processes[name], self.fitted[name], self._widening[name] = process, False, 1.0
-            misses = computed - np.log(published_value(name, rows))
+            for name in PRIORS
+            if name in results
+        }
+        residuals = {}
+        for name, y in logs.items():
+            misses = y[own] - np.log(published_value(name, rows))
             weights = np.linalg.solve(kinship, misses)
             self._miss_weights[name] = np.concatenate([np.zeros(len(anchors)), weights])
+            y = y - _prior_mean(name, inputs, logs["a"])
+            process = Process(covariances, y, len(anchors), PRIORS[name])
+            self._processes[name], self.fitted[name], self._widening[name] = process, False, 1.0
             if len(parents) >= MIN_PARENTS:
-                residuals, deviations = process.held_out(groups)
-                self.fitted[name] = bool(norm(residuals) < _FORMULA_HANDICAP * norm(misses))
-                needed = np.quantile(np.abs(residuals / deviations), 0.9) / Z_90
+                residuals[name], deviations = process.held_out(groups)
+                errors = residuals[name] + POWER_OF_A.get(name, 0) * residuals["a"]
+                self.fitted[name] = bool(norm(errors) < _FORMULA_HANDICAP * norm(misses))
+                needed = np.sqrt(np.mean((residuals[name] / deviations) ** 2))
                 self._widening[name] = max(1.0, float(needed))
 
     @property
@@ -103,20 +112,25 @@ class Predictor:
 
         `table` needs `INPUTS`. Near a computed compound, a published formula is scaled towards it.
         """
-        logs = {}
-        for name, (mean, spread, shift) in self._posterior(table).items():
-            mean = mean + _prior_mean(name, table)
-            spread = spread * self._widening[name]
+        # A logarithm is a stack of its mean and of what each independent error adds at 1 σ.
+        logs: dict[str, Array] = {}
+        of_a = np.zeros((1 + 2 * len(PRIORS), len(table)))
+        for index, (name, (mean, spread, shift)) in enumerate(self._posterior(table).items()):
+            stack = POWER_OF_A.get(name, 0) * of_a
+            stack[0] = mean + _prior_mean(name, table, of_a[0])
+            stack[1 + 2 * index] = spread * self._widening[name]
+            if name == "a":
+                of_a = stack.copy()
             if not self.fitted[name]:
                 formula = np.log(published_value(name, table)) + shift
-                mean, spread = formula, np.hypot(spread, formula - mean)
-            logs[name] = mean, spread
+                stack[0], stack[2 + 2 * index] = formula, formula - stack[0]
+            logs[name] = stack
         if {"abs_t1", "v", "R"} <= set(logs):
-            (t1, t1_spread), (v, v_spread), (r, r_spread) = logs["abs_t1"], logs["v"], logs["R"]
-            logs["U"] = v + r, np.hypot(v_spread, r_spread)
-            logs["u"] = v + r - t1, np.hypot(logs["U"][1], t1_spread)
+            logs["U"] = logs["v"] + logs["R"]
+            logs["u"] = logs["U"] - logs["abs_t1"]
         columns = {}
-        for name, (mean, spread) in logs.items():
+        for name, stack in logs.items():
+            mean, spread = stack[0], norm(stack[1:], axis=0)
             columns[name] = np.exp(mean)
             columns[f"{name}_low"] = np.exp(mean - Z_90 * spread)
             columns[f"{name}_high"] = np.exp(mean + Z_90 * spread)
@@ -163,8 +177,11 @@ class Predictor:
         return logs
 
 
-def _prior_mean(name: str, table: pd.DataFrame) -> Array:
-    return np.log(PRIORS[name].typical) + log_pressure_factor(name, table)
+def _prior_mean(name: str, table: pd.DataFrame, log_a: Array) -> Array:
+    typical = np.log(PRIORS[name].typical)
+    if name == "a":
+        return typical + log_pressure_factor(name, table)
+    return typical + POWER_OF_A.get(name, 0) * (log_a - np.log(PRIORS["a"].typical))
 
 
 def spread_out(results: pd.DataFrame) -> pd.DataFrame:

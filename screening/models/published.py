@@ -60,13 +60,15 @@ TRAINING_TABLE = pd.DataFrame([compound.record() for compound in TRAINING_SET])
 
 _FROM_V1 = {"abs_t1": "2", "v": "4", "R": "5", "a": "27"}
 _FROM_V3 = {"abs_t1": "24", "v": "31"}
-_POWER_OF_A = {"abs_t1": -2.88, "a": 1.0}  # |t1| of a compressed plane: the paper's Section IV.1
+# In a compressed plane. That of |t1| is from the paper's Section IV.1, that of v from our results.
+POWER_OF_A = {"abs_t1": -2.88, "v": -0.7}
 _STEP = 1e-4
 
 
 def log_pressure_factor(quantity: str, table: pd.DataFrame) -> Array:
     """What pressure is expected to add to a quantity's logarithm before any is computed."""
-    return _POWER_OF_A.get(quantity, 0.0) * np.log(compression(table["pressure"]))
+    power = 1.0 if quantity == "a" else POWER_OF_A.get(quantity, 0.0)
+    return power * np.log(compression(table["pressure"]))
 
 
 def best_published_value(quantity: str, table: pd.DataFrame) -> Array:

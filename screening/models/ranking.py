@@ -12,8 +12,8 @@ from screening.chemistry import Compound, SearchSpace
 from screening.chemistry.compound import pressure_suffix, tolerance_factor
 from screening.errors import InputError
 from screening.hde.terms import Array
+from screening.models.covariance import Covariances, Points
 from screening.models.predictor import INPUTS, PRIORS, Predictor
-from screening.models.process import Covariances, Points
 from screening.models.published import TRAINING_TABLE
 
 Record = Mapping[str, Any]
@@ -40,11 +40,13 @@ class Merit:
             raise InputError("the target of u and its width must be positive and at most 100")
 
     def moment(self, table: pd.DataFrame, order: int = 1) -> Array:
-        """The mean of the order-th power, with log |t1| and u normal and anticorrelated."""
-        t1, t1_spread, u, u_spread = (
-            table[name].to_numpy(float) for name in ("abs_t1", "abs_t1_spread", "u", "u_spread")
+        """The mean of the order-th power, with log |t1| and u jointly normal."""
+        t1, u = (table[name].to_numpy(float) for name in ("abs_t1", "u"))
+        t1_spread, u_spread, product_spread = (
+            table[f"{name}_spread"].to_numpy(float) for name in ("abs_t1", "u", "U")
         )
-        weighted_u = u * np.exp(-order * t1_spread**2)  # a large |t1| comes with a small u
+        covariance = (product_spread**2 - u_spread**2 - t1_spread**2) / 2  # since U = u |t1|
+        weighted_u = u * np.exp(order * covariance)
         own = self.width**2 / order
         variance = own + (weighted_u * u_spread) ** 2
         exponent = (order * t1_spread) ** 2 - (weighted_u - self.target) ** 2 / variance

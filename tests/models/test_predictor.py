@@ -12,16 +12,17 @@ from screening.models import (
     refit_relations,
     result_table,
 )
+from screening.models.covariance import Covariances, Points
 from screening.models.predictor import MIN_PARENTS, PRIORS
-from screening.models.process import Covariances, Points, Process
+from screening.models.process import Process
 from screening.models.published import PUBLISHED, TRAINING_TABLE
 
 TRAINING = [compound.formula for compound in TRAINING_SET]
 
 
 def test_left_out_parents_of_the_authors_table(authors_table):
-    table = authors_table[["parent", "pressure", *TRAINING_TABLE.columns[5:], "abs_t1"]]
-    (errors,) = prediction_errors(cross_validate(table), table)
+    table = authors_table[["parent", "pressure", *TRAINING_TABLE.columns[5:], "a", "abs_t1"]]
+    errors, _ = prediction_errors(cross_validate(table), table)
     assert errors["rms_error"] < 0.014
     assert 0.80 <= errors["coverage"] <= 0.97
 

@@ -14,10 +14,12 @@ SMALL = SearchSpace(a_prime=["none", "Hg"], a=["Ca", "Sr", "Y", "La"], x=["O"], 
 
 @pytest.mark.parametrize("u", [7.5, 8.5, 9.5])
 def test_merit_is_the_mean_over_sampled_predictions(u):
-    errors = np.random.default_rng(0).normal(size=(2, 400_000))
-    t1 = 0.5 * np.exp(0.03 * errors[0])
-    merits = t1 * np.exp(-((u * 0.5 * np.exp(0.04 * errors[1]) / t1 - 8.5) ** 2) / (2 * 0.5**2))
-    row = pd.DataFrame([{"abs_t1": 0.5, "abs_t1_spread": 0.03, "u": u, "u_spread": 0.05}])
+    shared, own = np.random.default_rng(0).normal(size=(2, 400_000))
+    errors = {"abs_t1": 0.05 * shared, "U": 0.02 * shared + 0.04 * own}
+    errors["u"] = errors["U"] - errors["abs_t1"]
+    merits = 0.5 * np.exp(errors["abs_t1"] - (u * np.exp(errors["u"]) - 8.5) ** 2 / (2 * 0.5**2))
+    spreads = {f"{name}_spread": error.std() for name, error in errors.items()}
+    row = pd.DataFrame([{"abs_t1": 0.5, "u": u} | spreads])
     assert Merit().moment(row)[0] == pytest.approx(merits.mean(), abs=0.005)
     assert Merit().deviation(row)[0] == pytest.approx(merits.std(), abs=0.01)
 
