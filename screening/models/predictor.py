@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 from numpy.linalg import norm
+from threadpoolctl import ThreadpoolController
 
 from screening.chemistry import V1_NAMES
 from screening.hde.terms import Array
@@ -35,6 +36,8 @@ _FORMULA_HANDICAP = 1.5
 _MISS_RANGE = 0.1  # Å of R_A, over which a formula's miss carries to neighbours
 _MISS_SCATTER = 0.03  # the share of a miss's variance that neighbours do not have in common
 _CHUNK = 100_000  # matrix elements at a time, so that the temporaries stay in the cache
+# The matrices are small: on several threads, NumPy's and SciPy's BLAS only wait for each other.
+_on_one_thread = ThreadpoolController().wrap(limits=1)
 
 
 class Predictor:
@@ -45,6 +48,7 @@ class Predictor:
     The formulas say nothing to the process about the parents in `withheld`.
     """
 
+    @_on_one_thread
     def __init__(self, results: pd.DataFrame, withheld: Collection[str] = ()) -> None:
         self.results = results
         rows = spread_out(results)
@@ -161,6 +165,7 @@ class Predictor:
         ]
         return [labels[code] for code in outside @ bits]
 
+    @_on_one_thread
     def _posterior(self, table: pd.DataFrame) -> dict[str, Array]:
         """Per quantity, (3, row): the process's mean and deviation, and the formula's miss."""
         logs = {name: np.zeros((3, len(table))) for name in self._processes}

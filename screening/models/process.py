@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cho_solve, cholesky, solve_triangular
+from scipy.linalg.blas import dtrmm
 from scipy.optimize import minimize
 
 from screening.hde.terms import Array
 from screening.models.covariance import PARTS, Covariances
 
-_LEVEL = 0.2  # prior spread of the logarithm's overall level
-_SIZE_DOUBT = 0.5  # prior spread of the logarithm of a part's size
+LEVEL = 0.2  # prior spread of the logarithm's overall level
+SIZE_DOUBT = 0.5  # prior spread of the logarithm of a part's size
 
 
 class Prior(NamedTuple):
@@ -36,9 +37,9 @@ class Process:
     """
 
     def __init__(self, covariances: Covariances, y: Array, anchors: int, prior: Prior) -> None:
-        self._y, self._anchors, self._prior = y, anchors, prior
+        self._anchors, self._prior = anchors, prior
         parts, identity = covariances.parts, np.eye(len(y))
-        fixed = _LEVEL**2 + prior.noise**2 * identity
+        fixed = LEVEL**2 + prior.noise**2 * identity
         errors = prior.formula_error**2 * covariances.formula_errors()
         fixed[:anchors, :anchors] += errors[:anchors, :anchors]
         expected = prior.trend * np.array(
@@ -46,7 +47,7 @@ class Process:
         )
 
         def variances(steps: Array) -> Array:
-            return (expected * np.exp(_SIZE_DOUBT * steps)) ** 2
+            return (expected * np.exp(SIZE_DOUBT * steps)) ** 2
 
         def factorise(steps: Array) -> Array:
             matrix = fixed + np.tensordot(variances(steps), parts, 1)
@@ -61,25 +62,26 @@ class Process:
             of_anchors = weights - whiten.T @ z
             slope = whiten.T @ whiten - np.outer(weights, weights) + np.outer(*[of_anchors] * 2)
             value = (z @ z + steps @ steps) / 2 + np.log(factor.diagonal()[anchors:]).sum()
-            return value, steps + _SIZE_DOUBT * variances(steps) * np.tensordot(parts, slope)
+            return value, steps + SIZE_DOUBT * variances(steps) * np.tensordot(parts, slope)
 
         start, bounds = np.zeros(len(PARTS)), [(-10, 10)] * len(PARTS)
         best = minimize(surprise, start, jac=True, bounds=bounds, tol=1e-7).x
         self._variances = variances(best)
         self._whiten = solve_triangular(factorise(best), identity, lower=True)
+        self._z = self._whiten @ y
 
     def predict(self, to_fitted: Covariances, own: Covariances) -> tuple[Array, Array]:
         """The mean and standard deviation of y at new points."""
-        cross = _LEVEL**2 + np.tensordot(self._variances, to_fitted.parts, 1)
-        whitened = cross @ self._whiten.T
-        variance = _LEVEL**2 + self._variances @ own.parts - np.einsum("ij,ij->i", *[whitened] * 2)
-        mean = whitened @ (self._whiten @ self._y)
+        cross = LEVEL**2 + np.tensordot(self._variances, to_fitted.parts, 1)
+        whitened = dtrmm(1.0, self._whiten, cross.T, lower=True, overwrite_b=True)
+        variance = LEVEL**2 + self._variances @ own.parts - np.einsum("ij,ij->j", *[whitened] * 2)
+        mean = self._z @ whitened
         return mean, np.sqrt(variance.clip(0, None) + self._prior.noise**2)
 
     def held_out(self, groups: NDArray[np.intp]) -> tuple[Array, Array]:
         """Each calculation's residual and standard deviation when its whole group is left out."""
         precision = self._whiten.T @ self._whiten
-        weights = precision @ self._y
+        weights = self._z @ self._whiten
         residuals, deviations = np.empty((2, len(groups)))
         for group in np.unique(groups):
             members = np.flatnonzero(groups == group)

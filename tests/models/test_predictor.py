@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import multivariate_normal, norm
 
 from screening.chemistry import TRAINING_SET, SearchSpace, parse_formula
 from screening.models import (
@@ -12,9 +13,9 @@ from screening.models import (
     refit_relations,
     result_table,
 )
-from screening.models.covariance import Covariances, Points
+from screening.models.covariance import PARTS, Covariances, Points
 from screening.models.predictor import MIN_PARENTS, PRIORS
-from screening.models.process import Process
+from screening.models.process import LEVEL, SIZE_DOUBT, Process
 from screening.models.published import PUBLISHED, TRAINING_TABLE
 
 TRAINING = [compound.formula for compound in TRAINING_SET]
@@ -57,6 +58,28 @@ def test_held_out_residuals_equal_those_of_a_solve_without_the_group():
     residuals, _ = process.held_out(np.arange(36) // 3)
     predicted = matrix[:3, 3:] @ np.linalg.solve(matrix[3:, 3:], y[3:])
     assert residuals[:3] == pytest.approx(y[:3] - predicted)
+
+
+@pytest.mark.parametrize("anchors", [0, 20])
+def test_the_sizes_of_the_parts_are_the_most_probable(anchors):
+    points, prior = Points.of(TRAINING_TABLE), PRIORS["abs_t1"]
+    covariances, random = Covariances(points, points), np.random.default_rng(0)
+    y = 0.05 * np.sin(8 * points.r_a) + random.normal(0, 0.003, 36)
+    expected = prior.trend * np.array([size for size, _ in PARTS.values()])
+
+    def log_probability(sizes):
+        matrix = LEVEL**2 + prior.noise**2 * np.eye(36)
+        matrix += np.tensordot(sizes**2, covariances.parts, 1)
+        total = norm.logpdf(np.log(sizes / expected), scale=SIZE_DOUBT).sum()
+        if anchors:
+            block = np.s_[:anchors, :anchors]
+            matrix[block] += prior.formula_error**2 * covariances.formula_errors()[block]
+            total -= multivariate_normal.logpdf(y[:anchors], cov=matrix[block])
+        return total + multivariate_normal.logpdf(y, cov=matrix)
+
+    best = np.sqrt(Process(covariances, y, anchors, prior)._variances)
+    nudges = 1 + 0.03 * np.vstack([np.eye(len(PARTS)), -np.eye(len(PARTS))])
+    assert log_probability(best) > max(map(log_probability, best * nudges))
 
 
 def test_without_results_the_published_formulas_speak():
