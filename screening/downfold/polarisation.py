@@ -78,7 +78,8 @@ class _Polarisation:
     def __init__(self, states: BlochStates, target_weights: Floats, screening: Screening) -> None:
         self.states, self.orbits, self.points = states, states.orbits, states.mesh.points
         self.target_weights = target_weights[self.orbits.star]
-        self.tetrahedra = Tetrahedra(states, screening.broadening)
+        # A band that only crosses the target band must not inherit its Fermi surface.
+        self.tetrahedra = Tetrahedra(states, screening.broadening, self.target_weights)
         self.sampling = cheapest_sampling(states)
         radius = momentum_at(screening.cutoff)
         self.miller = _plane_waves(states, radius)

@@ -16,6 +16,7 @@ from screening.downfold.states import BlochStates
 from screening.downfold.symmetry import point_group
 
 DEGENERATE = 0.002  # eV
+_SAME_KIND = 1e-4
 _POINTS = 1400  # at most, in one tent
 _SMOOTH = 0.02  # variance over mean² of a transition's energy up to which two moments suffice
 
@@ -31,8 +32,10 @@ class Side(NamedTuple):
 
 
 class Tetrahedra:
-    def __init__(self, states: BlochStates, broadening: float) -> None:
-        self.mesh, self.broadening = states.mesh, broadening
+    """`kinds`, (k, band), tells apart states that must not share weights even if degenerate."""
+
+    def __init__(self, states: BlochStates, broadening: float, kinds: Floats) -> None:
+        self.mesh, self.broadening, self.kinds = states.mesh, broadening, kinds
         self.energies = states.mesh_energies - states.fermi_energy
         basis = states.reciprocal / np.array(self.mesh.shape)[:, None]
         self.steps, self.interpolation, self.weights = _quadrature(basis)
@@ -42,7 +45,7 @@ class Tetrahedra:
         around = self.energies[self.mesh.index(self.mesh.points[k] + self.steps / self.mesh.shape)]
         levels = around.T @ self.interpolation
         inside = levels < 0 if occupied else levels > 0
-        labels = multiplets(self.energies[k], DEGENERATE)
+        labels = multiplets(self.energies[k], DEGENERATE) + multiplets(self.kinds[k], _SAME_KIND)
         bands = np.flatnonzero(np.bincount(labels, inside.any(axis=1) & wanted)[labels])
         energies = self.energies[k, bands]
         offsets = (levels[bands] - energies[:, None]).astype(self.dtype)
