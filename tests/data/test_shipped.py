@@ -73,6 +73,13 @@ def test_a_mixture_follows_vegards_law(mixture, ends):
     assert STANDARD[mixture].v2["a"] == pytest.approx(mean, rel=0.005)
 
 
+def test_screening_is_smooth_where_two_bands_meet_at_a_mesh_point():
+    """They do at (π, 0) in the Ba fluoride."""
+    series = ["Ba0.9Sr0.9Cs0.1Rb0.1CuO2F2", "Ba1.35Sr0.45Cs0.15Rb0.05CuO2F2", "Ba1.8Cs0.2CuO2F2"]
+    half, quarter, pure = (STANDARD[formula].v4["R"] for formula in series)
+    assert pure == pytest.approx(2 * quarter - half, rel=0.01)
+
+
 def test_every_iron_structure_has_a_faithful_model():
     files = sorted(IRON.glob("*.cif"))
     assert {read_layers(file).family for file in files} == {"11", "111", "122", "1111", "42622"}

@@ -88,6 +88,23 @@ def test_the_electron_gas_has_lindhards_dielectric_function(make_crystal):
         assert 1 / found.matrices[star][head, head].real == pytest.approx(expected, rel=0.03)
 
 
+@pytest.mark.parametrize("offset", [-0.001, 0, 0.001])
+def test_a_band_that_meets_the_target_band_at_a_mesh_point_screens_no_more(make_crystal, offset):
+    crystal = make_crystal(np.eye(3) * 3.2, [(0, 0, 0)], [80], (4, 4, 4))
+    states = crystal.states(bands=2, symmetry=False)
+    target = states.energies[:, 0]
+    meeting = target[target < states.fermi_energy - 0.3].max()
+
+    def dielectric(level):
+        """With a flat, full band at this level."""
+        crossed = replace(states, energies=np.column_stack([0 * target + level, target]))
+        weights = np.tile([0.0, 1.0], (len(target), 1))
+        matrices = inverse_dielectric(crossed, weights, Screening(2.0)).matrices
+        return np.concatenate([matrix.diagonal() for matrix in matrices])
+
+    assert dielectric(meeting + offset) == pytest.approx(dielectric(meeting - 0.003), rel=0.005)
+
+
 def test_a_gaussian_orbital_has_its_closed_form_coulomb_energy(make_crystal):
     states = make_crystal(np.eye(3) * 4.0, [(0, 0, 0)], [0], (5, 5, 5), cutoff=9.0).states(bands=1)
     orbital, waves = TrialOrbital("s", 1.2, (0, 0, 0)), []
