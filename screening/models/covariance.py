@@ -13,18 +13,17 @@ import pandas as pd
 from screening.chemistry.geometry import compression
 from screening.hde.terms import Array
 
-# Each part's expected size, relative to the trend, and whether it is local to a parent's
-# neighbourhood. A series is all compounds with the same X and A′ host.
+# Each part's expected size, relative to the trend. A series has one X and one A′ host.
 PARTS = {
-    "trend": (1.0, False),
-    "curvature of the trend": (0.1, False),
-    "family's own slopes": (0.4, False),
-    "series' own level and slope": (0.5, False),
-    "series' bend": (0.2, False),
-    "series' answer to doping": (0.1, True),
-    "parent": (0.12, True),
-    "parent's answer to doping": (0.05, True),
-    "answer to pressure": (0.1, False),
+    "trend": 1.0,
+    "curvature of the trend": 0.1,
+    "family's own slopes": 0.4,
+    "series' own level and slope": 0.5,
+    "series' bend": 0.2,
+    "series' answer to doping": 0.1,
+    "parent": 0.12,
+    "parent's answer to doping": 0.05,
+    "answer to pressure": 0.1,
 }
 
 # Ranges of R_A, in Å.

@@ -24,7 +24,19 @@ PRIORS = {
     "a": Prior(typical=3.87, trend=0.025, noise=0.0005, formula_error=0.008),
     "abs_t1": Prior(typical=0.49, trend=0.02, noise=0.002, formula_error=0.025),
     "v": Prior(typical=15.0, trend=0.025, noise=0.002, formula_error=0.025),
-    "R": Prior(typical=0.28, trend=0.08, noise=0.01, formula_error=0.075, roughness=1.5),
+    "R": Prior(
+        typical=0.28,
+        trend=0.05,
+        noise=0.005,
+        formula_error=0.075,
+        # Screening depends on an ion's levels, which its radius hardly tells.
+        emphasis={
+            "series' own level and slope": 4,
+            "series' answer to doping": 2,
+            "parent": 2,
+            "parent's answer to doping": 2,
+        },
+    ),
 }
 INPUTS = (*V1_NAMES, "pressure")
 MIN_PARENTS = 4  # with fewer, cross-validation cannot tell a fit from luck

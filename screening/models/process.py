@@ -4,6 +4,7 @@ The sizes of the covariance's parts are the most probable ones, given the rows o
 log-normal prior. A part that the rows say nothing about keeps its expected size.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ class Prior(NamedTuple):
     trend: float  # change per step in one variable, such as from Ca to Sr or from F to Cl
     noise: float  # of a calculation
     formula_error: float  # of the published formula on the training set
-    roughness: float = 1.0  # a factor on the local parts
+    emphasis: Mapping[str, float] = {}  # factors on the expected sizes of some `PARTS`
 
 
 class Process:
@@ -43,7 +44,7 @@ class Process:
         errors = prior.formula_error**2 * covariances.formula_errors()
         fixed[:anchors, :anchors] += errors[:anchors, :anchors]
         expected = prior.trend * np.array(
-            [size * (prior.roughness if local else 1) for size, local in PARTS.values()]
+            [size * prior.emphasis.get(part, 1) for part, size in PARTS.items()]
         )
 
         def variances(steps: Array) -> Array:

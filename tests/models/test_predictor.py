@@ -65,7 +65,7 @@ def test_the_sizes_of_the_parts_are_the_most_probable(anchors):
     points, prior = Points.of(TRAINING_TABLE), PRIORS["abs_t1"]
     covariances, random = Covariances(points, points), np.random.default_rng(0)
     y = 0.05 * np.sin(8 * points.r_a) + random.normal(0, 0.003, 36)
-    expected = prior.trend * np.array([size for size, _ in PARTS.values()])
+    expected = prior.trend * np.array(list(PARTS.values()))
 
     def log_probability(sizes):
         matrix = LEVEL**2 + prior.noise**2 * np.eye(36)
