@@ -21,7 +21,7 @@ from screening.stores import Project
 EQUATIONS = ("2", "3", "4", "5")
 LEFT_OUT_IONS = ("Mg", "Ca", "Sr", "Ba", "Sc", "Y", "La", "Cd", "Zn", "S", "F", "Cl", "Br")
 SIDES = ("predicted", "computed")
-# No result of these was known when the predictor's form and priors were chosen.
+# These had no part in the choice of the predictor's form and priors.
 UNSEEN = (
     "Ca1.8K0.2CuO2Br2",
     "Sr1.9Rb0.1CuO2Br2",
